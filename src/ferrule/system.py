@@ -116,7 +116,7 @@ if sys.platform == "win32":
     DISPLAY_VARIABLES: tuple[str, ...] = ()
     OWN_PROCESS_GROUP: dict[str, Any] = {"creationflags": 0x200}  # CREATE_NEW_PROCESS_GROUP
 
-    def new_event_loop() -> asyncio.AbstractEventLoop:
+    def fastest_event_loop() -> asyncio.AbstractEventLoop:
         return asyncio.new_event_loop()
 
     def can_poll(descriptor: int) -> bool:
@@ -173,7 +173,7 @@ else:
     DISPLAY_VARIABLES: tuple[str, ...] = ("DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "XDG_RUNTIME_DIR")
     OWN_PROCESS_GROUP: dict[str, Any] = {"start_new_session": True}
 
-    def new_event_loop() -> asyncio.AbstractEventLoop:
+    def fastest_event_loop() -> asyncio.AbstractEventLoop:
         return uvloop.new_event_loop()
 
     def can_poll(descriptor: int) -> bool:

@@ -11,7 +11,7 @@ from ferrule.calls.rounds import REFUSALS
 from ferrule.handler import Request, Result, ignore_notification
 from ferrule.protocol.errors import CannotAsk, DefinitionError
 from ferrule.protocol.jsonrpc import Json, as_object
-from ferrule.protocol.questions import missing_capability
+lazy from ferrule.protocol.questions import missing_capability
 
 _TURNS_TO_GATHER = 3  # of the event loop, so that questions asked together share a round
 

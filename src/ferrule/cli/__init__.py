@@ -5,10 +5,12 @@ import gc
 import importlib
 
 from ferrule.collector import collector_paused
-from ferrule.protocol.errors import DefinitionError, FerruleError
+from ferrule.startup import CORE_LIBRARIES, import_lightly
 from ferrule.version import __version__
+lazy from ferrule.protocol.errors import DefinitionError, FerruleError
 
 with collector_paused():
+    import_lightly("click.core", "click.types", "click.utils", "inspect")
     import click
 
     from ferrule.cli.output import harmless
@@ -50,6 +52,7 @@ class _Commands(click.Group):
             return None
         module, _, attribute = COMMANDS[cmd_name].partition(":")
         with collector_paused():
+            import_lightly(*CORE_LIBRARIES)
             command: click.Command = getattr(importlib.import_module(f"{__name__}.{module}"), attribute)
         return command
 

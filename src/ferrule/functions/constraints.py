@@ -1,12 +1,12 @@
 """What `Annotated` adds to a type: descriptions and limits, from msgspec, annotated_types or pydantic."""
 
-import math
 import operator
 import os
 import re
 from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
 from typing import Annotated, Any
+lazy import math
 
 from msgspec import Meta
 

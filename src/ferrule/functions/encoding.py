@@ -1,11 +1,11 @@
 """Users' values to JSON."""
 
-import math
 import os
 import re
 import sys
 from collections.abc import Collection, Mapping
 from typing import Any
+lazy import math
 
 import msgspec
 

@@ -6,29 +6,29 @@ from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property, partial
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
+from typing import Annotated, Any, Literal, get_args, get_origin
 
-from msgspec import NODEFAULT
+from msgspec import NODEFAULT, Struct
 
 from ferrule.functions.classes import Declared
 from ferrule.functions.docstrings import parse_docstring
 from ferrule.functions.hints import Translator, is_alias
-from ferrule.functions.json_schema import OwnSchema
 from ferrule.functions.problems import Invalid, show
 from ferrule.functions.records import Field, Record
-from ferrule.functions.results import ToolResults
 from ferrule.functions.scope import Scope, signature_of
 from ferrule.functions.shapes import ANYTHING, FROM_TEXT, REPAIRING, Definitions, Reading, Shape
 from ferrule.protocol.content import Block, Message, PromptResult, ResourceContents, ResourceResult, ToolResult
 from ferrule.protocol.errors import DefinitionError, ToolError
 from ferrule.protocol.jsonrpc import Json
+lazy from ferrule.functions.json_schema import OwnSchema
+lazy from ferrule.functions.results import ToolResults
 
 _EMPTY = inspect.Parameter.empty
 _CONTENT = (Block, ResourceContents, Message)
 _UNSTRUCTURED = (NoneType, ToolResult, ResourceResult, PromptResult, *_CONTENT)
 
 
-class Parameter(NamedTuple):
+class Parameter(Struct):
     name: str
     description: str
     required: bool

@@ -8,8 +8,10 @@ integer operations, each linear in the URI's length.
 
 import re
 from functools import cache
-from typing import NamedTuple
 lazy from urllib.parse import quote, unquote
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ferrule.protocol.errors import DefinitionError
 
@@ -29,13 +31,13 @@ _OPERATORS = {
 _NAMED = (";", "?", "&")
 
 
-class _Variable(NamedTuple):
+class _Variable(Struct, frozen=True):
     name: str
     explode: bool
     max_length: int | None
 
 
-class _Step(NamedTuple):
+class _Step(Struct, frozen=True):
     """Fixed text, and then, if it has variables, a run of any characters but `stops`."""
 
     lead: str
@@ -108,7 +110,7 @@ def _parse(template: str) -> list[_Step]:
             steps += [_Step(between if at else first, (each,), operator) for at, each in enumerate(variables)]
         elif steps and steps[-1].operator in _NAMED and _OPERATORS[steps[-1].operator][1] == between:
             # Named values may come in any order, so `{?a}{&b}` is one step.
-            steps[-1] = steps[-1]._replace(variables=steps[-1].variables + variables)
+            steps[-1] = replace(steps[-1], variables=steps[-1].variables + variables)
         else:
             steps.append(_Step(first, variables, operator))
     return steps
@@ -138,7 +140,7 @@ def _with_stops(steps: list[_Step]) -> list[_Step]:
         else:
             stops = "?#" if step.operator == "/" and step.variables[0].explode else "/?#"
         later = {each.operator for each in steps[index + 1 :]} & {*_NAMED, "#"}
-        result.append(step._replace(stops=stops + "".join(sorted(later - {step.operator}))))
+        result.append(replace(step, stops=stops + "".join(sorted(later - {step.operator}))))
     return result
 
 

@@ -10,7 +10,6 @@ from collections.abc import Callable
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ferrule.calls.rounds import Ask, finish_rounds
 from ferrule.calls.tool_index import ToolIndex
 from ferrule.handler import UNKNOWN_LOG_LEVEL, Handler, Request, Result, discovery_of, unknown_method
 from ferrule.legacy import revisions
@@ -19,6 +18,7 @@ from ferrule.limits import Limits
 from ferrule.protocol import names
 from ferrule.protocol.errors import INVALID_PARAMS, CannotAsk, ProtocolError
 from ferrule.protocol.jsonrpc import Json, as_object, encode, plain
+lazy from ferrule.calls.rounds import Ask, finish_rounds
 
 _MODERN_ONLY = ("server/discover", names.LISTEN, "tasks/get", "tasks/update", "tasks/cancel")
 _MOST_INITIALIZE_BYTES = 64 * 1024

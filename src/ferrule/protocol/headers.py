@@ -1,9 +1,9 @@
 """The HTTP headers that mirror a request's body, so that a proxy can route without parsing it."""
 
-import base64
 import re
 from collections.abc import Iterator
 from typing import Any
+lazy import base64
 
 from ferrule.protocol import names
 from ferrule.protocol.errors import HEADER_MISMATCH, ProtocolError

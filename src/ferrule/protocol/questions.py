@@ -7,7 +7,7 @@ from msgspec import field
 from ferrule.protocol import names
 from ferrule.protocol.content import Audio, Block, Content, Image, Text, Wire, WithMeta
 from ferrule.protocol.jsonrpc import Json, as_object
-from ferrule.protocol.listings import Tool
+lazy from ferrule.protocol.listings import Tool
 
 
 class Elicitation(WithMeta):

@@ -1,6 +1,8 @@
 """Plain functions as a Handler."""
 
 from ferrule.collector import collector_paused
+from ferrule.startup import CORE_LIBRARIES, import_lightly
 
 with collector_paused():
-    import ferrule.transport.serve  # noqa: F401  (most of what a launch loads)
+    import_lightly(*CORE_LIBRARIES)
+    import ferrule.server.app  # noqa: F401  (most of what a launch loads)

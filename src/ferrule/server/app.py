@@ -17,7 +17,6 @@ from ferrule.protocol.errors import DefinitionError
 from ferrule.protocol.jsonrpc import Encoded, Json, plain
 from ferrule.server.changes import Change
 from ferrule.server.methods import Methods, Offer
-from ferrule.server.prompts import Prompt, PromptOptions
 from ferrule.server.resources import Resource, ResourceOptions
 from ferrule.server.runtime import Runtime
 from ferrule.server.tools import Tool, ToolOptions
@@ -28,6 +27,7 @@ lazy from ferrule.middleware.unmatched import warn_of_unmatched
 lazy from ferrule.router import Router, check_prefix
 lazy from ferrule.rpc.authenticator import Authenticator
 lazy from ferrule.server.pages import paged
+lazy from ferrule.server.prompts import Prompt, PromptOptions
 lazy from ferrule.server.skills import Skills
 lazy from ferrule.transport.asgi import App, Route
 

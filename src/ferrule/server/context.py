@@ -8,16 +8,16 @@ from typing import Any, Concatenate, Protocol
 import msgspec
 from msgspec.structs import replace
 
-from ferrule.calls.call import Call
-from ferrule.calls.rounds import finish_rounds
 from ferrule.handler import UNKNOWN_LOG_LEVEL, Principal
 from ferrule.protocol import names
 from ferrule.protocol.content import ResourceResult
 from ferrule.protocol.errors import CannotAsk, DefinitionError, ToolError
 from ferrule.protocol.jsonrpc import Json, RequestId, as_object, encodable, plain
-from ferrule.protocol.questions import Root, Sample, SamplingMessage
-from ferrule.server import question
-from ferrule.server.question import Answer
+lazy from ferrule.calls.call import Call
+lazy from ferrule.calls.rounds import finish_rounds
+lazy from ferrule.protocol.questions import Root, Sample, SamplingMessage
+lazy from ferrule.server import question
+lazy from ferrule.server.question import Answer
 lazy from ferrule.server.runtime import Runtime
 
 _TRIES = 3

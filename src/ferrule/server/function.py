@@ -7,16 +7,16 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, TypedDict
 
 from ferrule.calls.background import being_cancelled
-from ferrule.calls.call import Call
-from ferrule.calls.rounds import PARKED
 from ferrule.functions.signature import Signature
 from ferrule.handler import Request, Result, public_error
 from ferrule.protocol.content import Icon
 from ferrule.protocol.errors import DefinitionError, ToolError
 from ferrule.protocol.jsonrpc import Json, plain
 from ferrule.server.context import Context
-from ferrule.server.signed_state import InputRequired
+lazy from ferrule.calls.call import Call
+lazy from ferrule.calls.rounds import PARKED
 lazy from ferrule.server.runtime import Runtime
+lazy from ferrule.server.signed_state import InputRequired
 
 BecomeTask = Callable[[Call], Awaitable[None]]
 

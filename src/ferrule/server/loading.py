@@ -5,12 +5,12 @@ import inspect
 import os
 import sys
 from collections.abc import Sequence
-from importlib.machinery import SourceFileLoader
-from importlib.util import module_from_spec, spec_from_file_location
 from types import ModuleType
 from typing import Any
 lazy import ipaddress
 lazy import traceback
+lazy from importlib.machinery import SourceFileLoader
+lazy from importlib.util import module_from_spec, spec_from_file_location
 
 import ferrule
 from ferrule.collector import collector_paused

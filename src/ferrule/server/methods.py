@@ -11,10 +11,10 @@ from ferrule.protocol.errors import INVALID_PARAMS, ProtocolError
 from ferrule.protocol.jsonrpc import Json
 from ferrule.server.catalog import Catalog, cache_hints
 from ferrule.server.changes import Listener
-from ferrule.server.prompts import Prompt
 from ferrule.server.resources import Resources
 from ferrule.server.runtime import Runtime
 from ferrule.server.tools import Tool
+lazy from ferrule.server.prompts import Prompt
 lazy from ferrule.server.tasks import Tasks
 
 # Functions can be added at any time, but a session learns the capabilities once.

@@ -3,7 +3,6 @@
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from ferrule.functions.results import prompt_result
 from ferrule.functions.signature import Signature
 from ferrule.handler import Request, Result
 from ferrule.protocol.errors import INVALID_PARAMS, ProtocolError, ToolError
@@ -11,6 +10,7 @@ from ferrule.protocol.jsonrpc import Json, encode
 from ferrule.server.completion import Completers, Completion
 from ferrule.server.context import Context
 from ferrule.server.function import Function, FunctionOptions, check_options
+lazy from ferrule.functions.results import prompt_result
 lazy from ferrule.server.runtime import Runtime
 
 

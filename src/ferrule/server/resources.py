@@ -6,7 +6,6 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
 from typing import Any
 
-from ferrule.functions.results import resource_result
 from ferrule.functions.signature import Signature
 from ferrule.handler import Request, Result
 from ferrule.protocol.content import Annotations
@@ -16,6 +15,7 @@ from ferrule.server.catalog import Catalog, cache_hints
 from ferrule.server.completion import Completers, Completion
 from ferrule.server.context import Context
 from ferrule.server.function import Function, FunctionOptions, check_options
+lazy from ferrule.functions.results import resource_result
 lazy from ferrule.functions.uri_template import UriTemplate
 lazy from ferrule.server.runtime import Runtime
 

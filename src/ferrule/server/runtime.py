@@ -8,13 +8,13 @@ from typing import Any
 
 from ferrule.calls import shutdown
 from ferrule.calls.mesh import Mesh
-from ferrule.calls.parking import Parking
 from ferrule.handler import Handler
 from ferrule.limits import Limits
 from ferrule.server.changes import Changes
-from ferrule.server.signed_state import StateSigner
 from ferrule.server.threads import Threads
 from ferrule.store.base import Store
+lazy from ferrule.calls.parking import Parking
+lazy from ferrule.server.signed_state import StateSigner
 lazy from ferrule.server.tasks import Tasks
 
 
@@ -33,11 +33,18 @@ class Runtime:
         self.loop = asyncio.get_running_loop()
         self.lifespan_context: Any = None
         self.threads = Threads(limits.max_threads)
-        self.parking = Parking(mesh, limits)
-        self.signer = StateSigner(state_key, mesh.store, limits.answer_timeout)
         self.changes = Changes(mesh, limits)
         self._mesh = mesh
+        self._state_key = state_key
         self._task_store = task_store
+
+    @cached_property
+    def parking(self) -> Parking:
+        return Parking(self._mesh, self.limits)
+
+    @cached_property
+    def signer(self) -> StateSigner:
+        return StateSigner(self._state_key, self._mesh.store, self.limits.answer_timeout)
 
     @cached_property
     def tasks(self) -> Tasks:
@@ -50,7 +57,8 @@ class Runtime:
         return await value if inspect.isawaitable(value) else value
 
     async def aclose(self) -> None:
-        await self.parking.aclose()
+        if "parking" in vars(self):
+            await self.parking.aclose()
         if "tasks" in vars(self):
             await self.tasks.aclose()
             if self.tasks.mesh is not self._mesh:

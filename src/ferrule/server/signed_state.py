@@ -1,20 +1,20 @@
 """The explicit way to ask: return `InputRequired`, and be called again with the answers and the state."""
 
-import base64
 import os
 import time
 from collections.abc import Mapping
 from typing import Any
+lazy import base64
 lazy import hmac
 
 from msgspec import Struct, field
 
-from ferrule.calls.parking import fingerprint, invalid_state
 from ferrule.handler import Request, Result
 from ferrule.protocol.errors import CannotAsk
 from ferrule.protocol.jsonrpc import Json, decode, encode
-from ferrule.protocol.questions import missing_capability
 from ferrule.store.base import Store
+lazy from ferrule.calls.parking import fingerprint, invalid_state
+lazy from ferrule.protocol.questions import missing_capability
 
 _PREFIX = "ferrule-state1."
 

@@ -5,7 +5,7 @@ from functools import partial
 from typing import NoReturn
 
 from ferrule import DefinitionError, ToolError
-from ferrule.servers.editing import check_encoding
+lazy from ferrule.servers.editing import check_encoding
 
 
 class _Parser(argparse.ArgumentParser):

@@ -6,14 +6,15 @@ import stat
 import threading
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import BinaryIO
+lazy from pathlib import Path
 
 lazy import filelock
 lazy import platformdirs
 
-from ferrule import ToolError, write_atomically
+from ferrule import ToolError
 from ferrule.servers.roots import printable
+lazy from ferrule import write_atomically
 
 DEFAULT_MAX_BYTES = 10 * 1024 * 1024
 LOCK_SECONDS = 30

@@ -5,8 +5,9 @@ import re
 from argparse import ArgumentTypeError
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from operator import attrgetter
-from pathlib import Path
+lazy from pathlib import Path
 
 from ferrule import ToolError
 
@@ -18,10 +19,10 @@ _WINDOWS_JUNCTION = 0xA0000003
 Skip = Callable[[str], object]
 
 
-def folder(argument: str) -> Path:
+def folder(argument: str) -> str:
     """The argparse type of a folder that exists. Hosts start servers without a shell, so `~` is expanded here."""
-    path = Path(os.path.realpath(os.path.expanduser(argument)))
-    if not argument or not path.is_dir():
+    path = os.path.realpath(os.path.expanduser(argument))
+    if not argument or not os.path.isdir(path):
         raise ArgumentTypeError(f"{argument!r} is not a folder")
     return path
 
@@ -44,12 +45,20 @@ def explaining_os_errors() -> Iterator[None]:
 class Roots:
     """Real paths of folders. A relative path starts from the first."""
 
-    def __init__(self, folders: Sequence[Path]) -> None:
-        self.folders = list(dict.fromkeys(folders))
-        self.first = self.folders[0]
+    def __init__(self, folders: Sequence[str]) -> None:
+        self._names = list(dict.fromkeys(folders))
+
+    @cached_property
+    def folders(self) -> list[Path]:
+        """Made at the first call, since pathlib would add 3 ms to every launch."""
+        return [Path(name) for name in self._names]
+
+    @property
+    def first(self) -> Path:
+        return self.folders[0]
 
     def __str__(self) -> str:
-        return printable(", ".join(map(str, self.folders)))
+        return printable(", ".join(self._names))
 
     def resolve(self, path: str | Path) -> Path:
         """The real path, with every link followed. It need not exist."""

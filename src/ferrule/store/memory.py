@@ -2,10 +2,10 @@
 
 import asyncio
 import contextvars
-import math
 import time
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
+lazy import math
 
 from ferrule.store.base import Store, add_to_counter
 from ferrule.store.subscribers import Subscribers

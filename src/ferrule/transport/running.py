@@ -61,13 +61,17 @@ def on_stop_signals(handler: Callable[[int, Any], None]) -> Iterator[None]:
             signal.signal(number, previous or signal.SIG_DFL)
 
 
-def run(serve: Callable[[Stop], Coroutine[Any, Any, None]], grace: float) -> None:
+def run(
+    serve: Callable[[Stop], Coroutine[Any, Any, None]],
+    grace: float,
+    new_loop: Callable[[], asyncio.AbstractEventLoop] = system.fastest_event_loop,
+) -> None:
     with suppress(RuntimeError):
         asyncio.get_running_loop()
         raise DefinitionError("run() blocks, so it can't be called from async code. Serve app.asgi() there instead.")
     system.keep_freed_memory()
     with collector_paused():
-        loop = system.new_event_loop()
+        loop = new_loop()
     stop = Stop(loop, grace + _CLEANUP_SECONDS)
     main = loop.create_task(serve(stop))
     try:

@@ -1,5 +1,6 @@
 """`serve`: run any Handler as this process's server."""
 
+import asyncio
 import sys
 from collections.abc import Iterable, Sequence
 from contextvars import ContextVar
@@ -47,7 +48,8 @@ def serve(
         if workers != 1:
             raise DefinitionError("Workers share a port, and stdio has none. Give a port, or leave workers out.")
         claim_stdio()
-        run(partial(serve_stdio, handler, limits), limits.shutdown_grace)
+        # Importing uvloop costs more than it saves in a thousand calls, and most stdio servers get far fewer.
+        run(partial(serve_stdio, handler, limits), limits.shutdown_grace, asyncio.new_event_loop)
         return
     if transport not in (None, *_HTTP_NAMES):
         raise DefinitionError(f'There is no transport {transport!r}. Use "stdio" or "streamable-http".')

@@ -4,18 +4,18 @@ import io
 import os
 import stat
 from datetime import datetime
-from pathlib import Path
 from typing import Annotated
 lazy import mimetypes
+lazy from pathlib import Path
 
 from msgspec import Meta, Struct
 
 from ferrule import DefinitionError, Image, Server, ToolError
 from ferrule.servers.disk import open_regular, read_bytes
-from ferrule.servers.editing import check_encoding, not_text
-from ferrule.servers.files.lines import read_range, read_tail
-from ferrule.servers.paging import page_of_lines
 from ferrule.servers.roots import Roots, explaining_os_errors, printable
+lazy from ferrule.servers.editing import check_encoding, not_text
+lazy from ferrule.servers.files.lines import read_range, read_tail
+lazy from ferrule.servers.paging import page_of_lines
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
 REMEDY = "For text, pass its encoding, such as gb18030, utf-16 or cp1252, or lossy=true if only a few bytes are bad."

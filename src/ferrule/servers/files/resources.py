@@ -2,15 +2,16 @@
 
 from collections.abc import AsyncIterator
 from itertools import chain, islice
-from pathlib import Path
-from urllib.parse import quote
 lazy import mimetypes
+lazy from pathlib import Path
+lazy from urllib.parse import quote
 
-from ferrule import Resource, ResourceContents, ResourceNotFound, Server, ToolError
+from ferrule import ResourceContents, ResourceNotFound, Server, ToolError
 from ferrule.servers.disk import changes, read_bytes
 from ferrule.servers.files.reading import entries_of
 from ferrule.servers.files.searching import EXCLUDED
 from ferrule.servers.roots import Roots, explaining_os_errors, is_hidden
+lazy from ferrule import Resource
 
 LISTED_FILES = 1000
 

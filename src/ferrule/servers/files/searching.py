@@ -6,18 +6,18 @@ import re
 import time
 from collections.abc import Callable, Iterator
 from itertools import islice
-from pathlib import Path
 from typing import Annotated
+lazy from pathlib import Path
 
 from msgspec import Meta
 
 from ferrule import MissingExtra, Server, ToolError
 from ferrule.servers.disk import open_regular
-from ferrule.servers.editing import check_encoding, spellings
-from ferrule.servers.files.globs import entry_matcher, name_matcher
-from ferrule.servers.files.lines import blocks
-from ferrule.servers.paging import page_of_lines
 from ferrule.servers.roots import Roots, explaining_os_errors, walk
+lazy from ferrule.servers.editing import check_encoding, spellings
+lazy from ferrule.servers.files.globs import entry_matcher, name_matcher
+lazy from ferrule.servers.files.lines import blocks
+lazy from ferrule.servers.paging import page_of_lines
 
 EXCLUDED = (".git", ".venv", "__pycache__", "node_modules")
 LINE_CHARACTERS = 240

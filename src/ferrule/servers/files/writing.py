@@ -2,15 +2,15 @@
 
 import errno
 import os
-from pathlib import Path
 lazy import shutil
 lazy import tempfile
+lazy from pathlib import Path
 
 from ferrule import Server, ToolError
 from ferrule.servers.disk import changing, read_bytes, write_bytes
-from ferrule.servers.editing import check_encoding, decode, replace
-from ferrule.servers.paging import DEFAULT_CHARACTERS
 from ferrule.servers.roots import Roots, explaining_os_errors
+lazy from ferrule.servers.editing import check_encoding, decode, replace
+lazy from ferrule.servers.paging import DEFAULT_CHARACTERS
 
 
 def add_tools(app: Server, roots: Roots, max_bytes: int) -> None:

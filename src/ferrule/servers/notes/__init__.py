@@ -4,7 +4,6 @@ import os
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from datetime import datetime
-from pathlib import Path
 from typing import Annotated
 from urllib.parse import quote
 
@@ -172,7 +171,7 @@ def _add_resources(app: Server, notes: Notes) -> None:
             raise ResourceNotFound(f"notes://note/{quote(title, safe='')}", str(error)) from error
 
 
-def _new_folder(argument: str) -> Path:
+def _new_folder(argument: str) -> str:
     with suppress(OSError):  # `folder` gives the error
         os.mkdir(os.path.expanduser(argument))
     return folder(argument)
