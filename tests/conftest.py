@@ -24,6 +24,8 @@ def pytest_addoption(parser):
 def pytest_configure():
     # A shell's background job ignores Ctrl-C, and would hand that on to the programs that the tests interrupt.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    # Users' programs buffer their output, and so must those that the tests start.
+    os.environ.pop("PYTHONUNBUFFERED", None)
 
 
 def pytest_ignore_collect(collection_path, config):

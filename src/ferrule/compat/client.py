@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from datetime import timedelta
 from functools import partial, partialmethod
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import msgspec
 
@@ -22,6 +22,9 @@ Callback = Callable[..., Awaitable[Any]]
 
 class ClientSession(Partial):
     """`native` is the `ferrule.Client` that does the work."""
+
+    has_connected: ClassVar[bool] = False
+    """Whether this process has been a client."""
 
     def __init__(
         self,
@@ -52,6 +55,7 @@ class ClientSession(Partial):
         self.native = ferrule.Client(read_stream.target, timeout=timeout, **read_stream.options, **options)
 
     async def __aenter__(self) -> Self:
+        ClientSession.has_connected = True
         await _translated(self.native.__aenter__())
         return self
 

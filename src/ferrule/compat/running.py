@@ -11,6 +11,7 @@ from ferrule.compat import modules
 from ferrule.compat.serving import Serving
 from ferrule.compat.transports import HOME_VARIABLE, with_shims
 from ferrule.protocol.errors import DefinitionError
+lazy from ferrule.compat.client import ClientSession
 
 
 def run_program(words: Sequence[str], listening: dict[str, Any]) -> None:
@@ -19,7 +20,8 @@ def run_program(words: Sequence[str], listening: dict[str, Any]) -> None:
     _reach_children()
     Serving.commanded = listening
     names = _run_module(words[1:]) if words[0] == "-m" else _run_file(words)
-    if Serving.has_started:
+    # A program that was a client this time has done its job, though it may define a server too.
+    if Serving.has_started or (not listening and ClientSession.has_connected):
         return
     vars(sys.modules["__main__"]).update(names)  # where its classes' annotations are looked up
     # Some programs only define a server, and leave it to their library's own command to run it.
