@@ -1,6 +1,7 @@
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -136,7 +137,7 @@ def test_replies_go_to_a_file_while_stderr_is_a_pipe(tmp_path):
     program = "from ferrule import Server; print('early'); Server('a').run(); print('late \\ud800')"
     with open(tmp_path / "out", "wb") as output:
         request = json.dumps(initialize()).encode() + b"\n"
-        command = [sys.executable, "-E", "-c", program]  # buffered, whatever PYTHONUNBUFFERED says
+        command = [sys.executable, "-c", program]
         done = subprocess.run(command, input=request, stdout=output, stderr=subprocess.PIPE)
     assert done.stderr.split() == [b"early", b"late", rb"\ud800"]
     assert json.loads((tmp_path / "out").read_bytes())["result"]["serverInfo"]["name"] == "a"
@@ -191,3 +192,18 @@ def test_serving_stdio_loads_no_heavy_library():
     assert len(ran.stdout.splitlines()) == 2
     assert "msgspec" in loaded
     assert not loaded & {"aiohttp", "click", "jsonschema_rs", "pydantic", "rich", "sqlite3", "starlette", "uvicorn"}
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="a socket can't be a standard stream there")
+def test_one_socket_serves_as_both_input_and_output():
+    """As under inetd, systemd and socat."""
+    ours, theirs = socket.socketpair()
+    with ours, theirs, subprocess.Popen([sys.executable, SAMPLE], stdin=theirs, stdout=theirs):
+        ours.settimeout(WAIT)
+        with ours.makefile("rw") as wire:
+            try:
+                for number in range(3):
+                    print(json.dumps(call("add", a=number, b=1)), file=wire, flush=True)
+                    assert text(json.loads(wire.readline())) == str(number + 1)
+            finally:
+                ours.shutdown(socket.SHUT_RDWR)

@@ -38,13 +38,15 @@ class Pipes(asyncio.Protocol):
         system.prepare_pipe(writing)
         self._writer: asyncio.WriteTransport
         self._reader: asyncio.ReadTransport
-        if system.can_poll(writing):
+        # With one socket for both, as under inetd, the event loop would take input as the end of the output.
+        shared = os.path.sameopenfile(reading, writing)
+        if system.can_poll(writing) and not shared:
             self._writer, _ = await self._loop.connect_write_pipe(lambda: self._output, os.fdopen(writing, "wb", 0))
         else:
             self._writer = _WriterThread(writing, self._output)
         self._writer.set_write_buffer_limits(self._limit)
         self._batch = Batch(self._writer, self._loop)
-        self._reader = await open_reader(reading, self)
+        self._reader = _ReaderThread(reading, self) if shared else await open_reader(reading, self)
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._reader = transport  # type: ignore[assignment]
