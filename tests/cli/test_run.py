@@ -91,7 +91,7 @@ def test_files_that_cannot_be_served(write, source, suffix, status, message):
     [
         (["math", "--port", "0", "--host", "192.0.2.1"], "won't listen on '192.0.2.1'"),
         (["math", "--workers", "2"], "need --port"),
-        (["math", "extra"], "usage: ferrule run math"),
+        (["math", "extra"], "Usage: ferrule run math"),
         (["mth"], "Did you mean math?"),
         (["bundled:mth"], "math"),
         ([], "Name a TARGET"),
@@ -102,7 +102,7 @@ def test_wrong_usage(arguments, message):
 
 
 def test_a_bundled_server_has_its_own_help():
-    assert ferrule("run", "math", "--help").stdout.startswith("usage: ferrule run math")
+    assert ferrule("run", "math", "--help").stdout.startswith("Usage: ferrule run math")
 
 
 def post(url, headers):

@@ -290,7 +290,7 @@ def test_a_malformed_url_is_not_quoted(url):
 
 
 def test_a_mistyped_path_creates_nothing(tmp_path):
-    with pytest.raises(DefinitionError, match=r"(?s)no file.*usage"):
+    with pytest.raises(DefinitionError, match=r"(?s)no file.*Usage: ferrule run"):
         create([str(tmp_path / "typo.db"), "--write"])
     assert not list(tmp_path.iterdir())
     (tmp_path / "notes.txt").write_text("Not a database. " * 20)

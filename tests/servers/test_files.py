@@ -37,7 +37,7 @@ def save(root, contents):
 
 
 def test_a_missing_folder_is_refused_with_the_usage(tmp_path):
-    with pytest.raises(DefinitionError, match=r"nope' is not a folder\nusage: ferrule run files"):
+    with pytest.raises(DefinitionError, match=r"nope' is not a folder\nUsage: ferrule run files"):
         files.create([str(tmp_path / "nope")])
 
 

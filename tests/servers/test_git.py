@@ -266,5 +266,5 @@ async def test_prompts(repo, tools):
 
 def test_a_folder_that_is_no_repository(repo):
     for folder in (repo.parent, repo / "missing"):
-        with pytest.raises(DefinitionError, match=r"(?s)git working tree.*usage"):
+        with pytest.raises(DefinitionError, match=r"(?s)git working tree.*Usage: ferrule run"):
             create([str(folder)])

@@ -1,21 +1,24 @@
 import re
 
+import click
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from ferrule.protocol.errors import DefinitionError, ToolError
-from ferrule.servers.arguments import parser
+from ferrule.servers.arguments import server_command
 from ferrule.servers.paging import MAX_CHARACTERS, page, page_of_lines
 
 NOTE = re.compile(r"\n\[Showing .* offset=(\d+)\.\]\Z")
 
 
 def test_wrong_arguments_raise_with_the_usage():
-    arguments = parser("files", "Files.")
-    arguments.add_argument("folder")
-    with pytest.raises(DefinitionError, match=r"required: folder\nusage: ferrule run files \[-h\] folder"):
-        arguments.parse_args([])
+    create = server_command("files")(click.argument("folder")(lambda folder: folder))
+    assert create(["here"]) == "here"
+    with pytest.raises(
+        DefinitionError, match=r"Missing argument 'FOLDER'.\nUsage: ferrule run files \[OPTIONS\] FOLDER"
+    ):
+        create([])
 
 
 @given(st.text("ab\n天"), st.integers(1, 9))

@@ -72,7 +72,7 @@ async def test_unknown_zones(tools, zone):
 
 async def test_a_misspelt_zone_gets_a_suggestion(tools):
     assert "Asia/Shanghai?" in await tools.refusal("get_current_time", timezone="Shangai")
-    with pytest.raises(DefinitionError, match=r"(?s)Europe/Berlin.*usage"):
+    with pytest.raises(DefinitionError, match=r"(?s)Europe/Berlin.*Usage: ferrule run"):
         create(["--timezone", "Europe/Berln"])
 
 

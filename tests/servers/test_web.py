@@ -173,5 +173,5 @@ async def test_a_missing_library_names_the_extra(monkeypatch):
 
 @pytest.mark.parametrize("args", [["--allow-host", "https://a.test/"], ["--allow-address", "lan"], ["--timeout", "0"]])
 def test_wrong_arguments(args):
-    with pytest.raises(DefinitionError, match="usage"):
+    with pytest.raises(DefinitionError, match="Usage: ferrule run"):
         create(args)

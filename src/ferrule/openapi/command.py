@@ -1,7 +1,9 @@
 """The arguments of `ferrule run openapi`."""
 
-import argparse
 import os
+from typing import Any
+
+import click
 
 from ferrule.config.targets import python_file
 from ferrule.openapi.document import is_url
@@ -9,41 +11,16 @@ from ferrule.openapi.server import DEFAULT_MAX_BYTES, DEFAULT_TIMEOUT, FastApi, 
 from ferrule.protocol.errors import DefinitionError
 from ferrule.server.app import Server
 from ferrule.server.loading import import_script
-from ferrule.servers.arguments import parser, positive
+from ferrule.servers.arguments import positive, server_command
 from ferrule.servers.remote import base_url
 
-# `ferrule run` has a --path, a --header and a --timeout of its own.
-_FILTERS = {"--tag": "tags", "--api-path": "paths", "--method": "methods", "--name": "names"}
-
-
-def create(args: list[str]) -> Server:
-    options = parser("openapi", "Serve an HTTP API's operations as tools. In a PATTERN, * is any text and ! excludes.")
-    add = options.add_argument
-    add("spec", metavar="SPEC", help="an OpenAPI 3 description as a file or URL, or a FastAPI app as FILE.py[:NAME]")
-    add("--base-url", type=base_url, metavar="URL", help="where the API is, in place of the description's servers")
-    add("--write", action="store_true", help="serve POST, PUT, PATCH and DELETE too")
-    for option, keyword in _FILTERS.items():
-        add(option, dest=keyword, action="append", default=[], metavar="PATTERN", help=f"only these {keyword}")
-    for option, kind, form, purpose in (
-        ("--secret", _from_variable, "SCHEME=VARIABLE", "read a scheme's secret here, and not from OPENAPI_SCHEME"),
-        ("--secret-header", _from_variable, "NAME=VARIABLE", "send a header whose value is in the environment"),
-        ("--api-header", _pair, "NAME=VALUE", "send a header"),
-    ):
-        add(option, type=kind, action="append", default=[], metavar=form, help=purpose)
-    add(
-        "--api-timeout", dest="timeout", type=positive, default=DEFAULT_TIMEOUT, metavar="SECONDS", help="(%(default)s)"
-    )
-    add("--max-bytes", type=positive, default=DEFAULT_MAX_BYTES, metavar="N", help="the largest answer (%(default)s)")
-    settings = vars(options.parse_args(args))
-    source, secrets = _source(settings.pop("spec")), dict(settings.pop("secret"))
-    headers = dict(settings.pop("api_header") + settings.pop("secret_header"))
-    return from_openapi(source, secrets=secrets, headers=headers, **settings)
+Pairs = tuple[tuple[str, str], ...]
 
 
 def _pair(text: str) -> tuple[str, str]:
     name, equals, value = text.partition("=")
     if not name or not equals or " " in name or ":" in name:
-        raise argparse.ArgumentTypeError("give a name, `=` and a value")
+        raise ValueError("give a name, `=` and a value")
     return name, value
 
 
@@ -51,8 +28,45 @@ def _from_variable(text: str) -> tuple[str, str]:
     """The message doesn't quote the variable, which by mistake may be the secret itself."""
     name, variable = _pair(text)
     if not (value := os.environ.get(variable, "").strip()):
-        raise argparse.ArgumentTypeError(f"after `{name}=` comes the name of an environment variable that is set")
+        raise ValueError(f"after `{name}=` comes the name of an environment variable that is set")
     return name, value
+
+
+# `ferrule run` has a --path, a --header and a --timeout of its own.
+@server_command("openapi")
+@click.argument("spec")
+@click.option(
+    "--base-url", type=base_url, metavar="URL", help="Where the API is, in place of the description's servers."
+)
+@click.option("--write", is_flag=True, help="Serve POST, PUT, PATCH and DELETE too.")
+@click.option("--tag", "tags", multiple=True, metavar="PATTERN", help="Only these tags.")
+@click.option("--api-path", "paths", multiple=True, metavar="PATTERN", help="Only these paths.")
+@click.option("--method", "methods", multiple=True, metavar="PATTERN", help="Only these methods.")
+@click.option("--name", "names", multiple=True, metavar="PATTERN", help="Only these names.")
+@click.option(
+    "--secret",
+    multiple=True,
+    type=_from_variable,
+    metavar="SCHEME=VARIABLE",
+    help="Read a scheme's secret here, and not from OPENAPI_SCHEME.",
+)
+@click.option(
+    "--secret-header",
+    multiple=True,
+    type=_from_variable,
+    metavar="NAME=VARIABLE",
+    help="Send a header whose value is in the environment.",
+)
+@click.option("--api-header", multiple=True, type=_pair, metavar="NAME=VALUE", help="Send a header.")
+@positive("--api-timeout", "timeout", default=DEFAULT_TIMEOUT, metavar="SECONDS", help="How long a request may take.")
+@positive("--max-bytes", default=DEFAULT_MAX_BYTES, help="The largest answer.")
+def create(spec: str, secret: Pairs, secret_header: Pairs, api_header: Pairs, **options: Any) -> Server:
+    """Serve an HTTP API's operations as tools.
+
+    SPEC is an OpenAPI 3 description as a file or URL, or a FastAPI app as FILE.py[:NAME]. In a PATTERN, * is any text
+    and ! excludes.
+    """
+    return from_openapi(_source(spec), secrets=dict(secret), headers=dict(api_header + secret_header), **options)
 
 
 def _source(spec: str) -> str | FastApi:

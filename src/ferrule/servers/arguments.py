@@ -1,35 +1,52 @@
 """The command-line arguments of a bundled server."""
 
-import argparse
-from functools import partial
-from typing import NoReturn
+from collections.abc import Callable
+from typing import Any
 
-from ferrule import DefinitionError, ToolError
+import click
+
+from ferrule import DefinitionError, Server, ToolError
 lazy from ferrule.servers.editing import check_encoding
 
-
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise DefinitionError(f"{message}\n{self.format_usage().strip()}")
+Create = Callable[[list[str]], Server]
 
 
-def parser(name: str, description: str) -> argparse.ArgumentParser:
-    """A parser whose errors, and calls of `error`, raise DefinitionError with the usage line."""
-    formatter = partial(argparse.HelpFormatter, width=100)  # asking for the terminal's would slow every launch
-    return _Parser(f"ferrule run {name}", description=description, formatter_class=formatter, allow_abbrev=False)
+def server_command(name: str) -> Callable[[Callable[..., Server]], Create]:
+    """Like `click.command`, for a function that returns a server. Wrong usage raises DefinitionError."""
+
+    def decorate(function: Callable[..., Server]) -> Create:
+        command = click.command(name)(function)
+
+        def create(args: list[str]) -> Server:
+            context = click.Context(
+                command,
+                info_name=f"ferrule run {name}",
+                help_option_names=["-h", "--help"],
+                show_default=True,
+                max_content_width=100,
+            )
+            try:
+                with context:
+                    command.parse_args(context, list(args))
+                    server: Server = command.invoke(context)
+            except click.UsageError as error:
+                raise DefinitionError(f"{error.format_message()}\n{context.get_usage()}") from None
+            return server
+
+        return create
+
+    return decorate
 
 
-def positive(text: str) -> int:
-    """An argparse type for counts, sizes and seconds."""
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"{text!r} isn't a whole number above 0")
-    return int(text)
+def positive[F: Callable[..., Any]](*names: str, default: float, metavar: str = "N", help: str) -> Callable[[F], F]:
+    """An option for a count, a size or a number of seconds."""
+    return click.option(*names, type=click.IntRange(1), default=default, metavar=metavar, help=help)
 
 
 def encoding(name: str) -> str:
-    """An argparse type."""
+    """An option's type."""
     try:
         check_encoding(name)
     except ToolError as error:
-        raise argparse.ArgumentTypeError(str(error)) from None
+        raise ValueError(str(error)) from None
     return name

@@ -1,6 +1,5 @@
 """What the servers that call other sites share: bounded requests, plain errors and a cache."""
 
-import argparse
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Mapping
@@ -15,9 +14,9 @@ MAX_REPLY_BYTES = 5_000_000
 
 
 def base_url(text: str) -> str:
-    """An argparse type. Its message leaves out the URL, which may hold a password."""
+    """An option's type. Its message leaves out the URL, which may hold a password."""
     if not text.startswith(("http://", "https://")) or not urlsplit(text).hostname:
-        raise argparse.ArgumentTypeError("give a URL that starts with http:// or https://")
+        raise ValueError("give a URL that starts with http:// or https://")
     return text.rstrip("/")
 
 

@@ -2,7 +2,6 @@
 
 import os
 import re
-from argparse import ArgumentTypeError
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -20,10 +19,10 @@ Skip = Callable[[str], object]
 
 
 def folder(argument: str) -> str:
-    """The argparse type of a folder that exists. Hosts start servers without a shell, so `~` is expanded here."""
+    """An argument's type: a folder that exists. Hosts start servers without a shell, so `~` is expanded here."""
     path = os.path.realpath(os.path.expanduser(argument))
     if not argument or not os.path.isdir(path):
-        raise ArgumentTypeError(f"{argument!r} is not a folder")
+        raise ValueError(f"{argument!r} is not a folder")
     return path
 
 

@@ -7,10 +7,11 @@ from datetime import UTC, datetime, time, timedelta, timezone, tzinfo
 from functools import cache
 from zoneinfo import ZoneInfo, available_timezones
 
+import click
 lazy import tzlocal
 
 from ferrule import Server, ToolError
-from ferrule.servers.arguments import parser
+from ferrule.servers.arguments import server_command
 
 _OFFSET = re.compile(r"(?:utc|gmt)?([+-])(1[0-4]|0?\d)(?::?([0-5]\d))?")
 _CLOCK = re.compile(r"(?:(\d{4}-\d\d-\d\d)[T ])?(\d\d?:\d\d(?::\d\d)?)")
@@ -37,14 +38,14 @@ class Conversions:
     note: str | None = None
 
 
-def create(args: list[str]) -> Server:
-    options = parser("time", "The current time, and conversions between time zones.")
-    options.add_argument("--timezone", metavar="ZONE", help="the user's zone (default: this computer's)")
-    local_name = options.parse_args(args).timezone
+@server_command("time")
+@click.option("--timezone", metavar="ZONE", help="The user's zone.  [default: this computer's]")
+def create(timezone: str | None) -> Server:
+    """The current time, and conversions between time zones."""
     try:
-        local = find_zone(local_name) if local_name else _system_zone()
+        local = find_zone(timezone) if timezone else _system_zone()
     except ToolError as error:
-        options.error(str(error))
+        raise click.UsageError(str(error)) from None
     app = Server("time", instructions=f"The user's time zone is {local}.")
 
     @app.tool(read_only=True, open_world=False)

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 from urllib.parse import quote
 
+import click
 import msgspec
 
 from ferrule import Server, ToolError
-from ferrule.servers.arguments import parser, positive
+from ferrule.servers.arguments import positive, server_command
 from ferrule.servers.remote import Cache, ask, base_url
 
 City = Annotated[str, msgspec.Meta(max_length=200)]
@@ -56,13 +57,13 @@ class Forecast:
     days: list[Day]
 
 
-def create(args: list[str]) -> Server:
-    options = parser("weather", "The weather and a three-day forecast, from wttr.in.")
-    options.add_argument("--url", type=base_url, default="https://wttr.in", help="a wttr.in server (%(default)s)")
-    options.add_argument("--cache", type=positive, default=600, metavar="SECONDS", help="keep answers (%(default)s)")
-    options.add_argument("--timeout", type=positive, default=20, metavar="SECONDS", help="wait (%(default)s)")
-    settings = options.parse_args(args)
-    reports = Cache[tuple[Weather, list[Day]]](settings.cache, size=256)
+@server_command("weather")
+@click.option("--url", type=base_url, default="https://wttr.in", metavar="URL", help="A wttr.in server.")
+@positive("--cache", default=600, metavar="SECONDS", help="How long an answer is kept.")
+@positive("--timeout", default=20, metavar="SECONDS", help="How long to wait for one.")
+def create(url: str, cache: int, timeout: int) -> Server:
+    """The weather and a three-day forecast, from wttr.in."""
+    reports = Cache[tuple[Weather, list[Day]]](cache, size=256)
     app = Server("weather")
 
     async def report(city: str) -> tuple[Weather, list[Day]]:
@@ -70,7 +71,7 @@ def create(args: list[str]) -> Server:
         name = " ".join(unicodedata.normalize("NFKC", city).replace("/", " ").split())
         if not any(character.isalnum() for character in name):
             raise ToolError("Name a city, such as 北京 or Paris.")
-        return await reports.get(name.casefold(), lambda: _download(settings.url, name, settings.timeout))
+        return await reports.get(name.casefold(), lambda: _download(url, name, timeout))
 
     @app.tool(read_only=True, open_world=True)
     async def get_weather(city: City) -> Weather:

@@ -2,21 +2,70 @@
 
 import asyncio
 import difflib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from typing import Literal
+from typing import Any, Literal
 
-from ferrule import Image, MissingExtra, ResourceNotFound, Server, ToolError
+import click
+
+from ferrule import DefinitionError, Image, MissingExtra, ResourceNotFound, Server, ToolError
+from ferrule.servers.arguments import encoding, positive, server_command
+from ferrule.servers.database.columns import DATE_ORDERS
 from ferrule.servers.database.engine import Engine, Parameter, Rows, Table
-from ferrule.servers.database.options import parse
+from ferrule.servers.database.grids import Reading
+from ferrule.servers.database.sources import open_engine
 from ferrule.servers.database.values import bounded
 from ferrule.servers.paging import MAX_CHARACTERS, page, page_of_lines
 
 MAX_CHART_ROWS = 5_000
+_DECIMALS = {"point": ".", "comma": ","}
 
 
-def create(args: list[str]) -> Server:
-    engine, settings = parse(args)
+def _separator(text: str) -> str:
+    if text in ("tab", "\\t"):
+        return "\t"
+    if len(text) != 1 or text in '"\r\n':
+        raise ValueError("give one character, or `tab`")
+    return text
+
+
+@server_command("database")
+@click.argument("sources", nargs=-1, metavar="[PATH_OR_URL]...")
+@click.option("--write", is_flag=True, help="Also offer `execute`, which changes the database.")
+@positive("--max-rows", default=200, help="The most rows in an answer.")
+@positive("--timeout", default=20, metavar="SECONDS", help="How long a statement may run.")
+@positive("--connections", default=4, help="The most connections to PostgreSQL.")
+@click.option("--allow-privileged-role", is_flag=True, help="Accept a PostgreSQL role such as a superuser.")
+# The rest arrive under the names that `Reading` gives them.
+@click.option("--encoding", type=encoding, default="utf-8", metavar="NAME", help="Of CSV files, such as gb18030.")
+@click.option("--separator", type=_separator, metavar="CHARACTER", help="Of CSV files; `tab` for a tab.")
+@click.option("--header-row", type=int, metavar="N", help="A sheet's row of column names; 0 if there is none.")
+@click.option("--date-order", type=click.Choice(DATE_ORDERS), help="How to read 01/02/03 in a sheet.")
+@click.option("--decimal", type=click.Choice(_DECIMALS), help="How to read 1.234 and 1,234 in a sheet.")
+@click.option("--text", "text_columns", multiple=True, metavar="COLUMN", help="Keep this column of a sheet as typed.")
+@positive("--max-bytes", default=Reading.max_bytes, help="The largest CSV file or workbook.")
+def create(
+    sources: Sequence[str],
+    write: bool,
+    max_rows: int,
+    timeout: int,
+    connections: int,
+    allow_privileged_role: bool,
+    decimal: str | None,
+    **reading: Any,
+) -> Server:
+    """Query SQLite, PostgreSQL, or CSV files and workbooks, with SQL. The default source is $DATABASE_URL."""
+    try:
+        engine = open_engine(
+            sources,
+            Reading(decimal=decimal and _DECIMALS[decimal], **reading),
+            write=write,
+            timeout=timeout,
+            connections=connections,
+            allow_privileged_role=allow_privileged_role,
+        )
+    except DefinitionError as error:
+        raise click.UsageError(str(error)) from None
 
     @asynccontextmanager
     async def lifespan(app: Server) -> AsyncIterator[None]:
@@ -27,9 +76,9 @@ def create(args: list[str]) -> Server:
 
     app = Server("database", instructions=f"The SQL is {engine.dialect}.", lifespan=lifespan)
     _add_schema(app, engine)
-    _add_queries(app, engine, settings.max_rows)
-    if settings.write:
-        _add_execute(app, engine, settings.max_rows)
+    _add_queries(app, engine, max_rows)
+    if write:
+        _add_execute(app, engine, max_rows)
     return app
 
 

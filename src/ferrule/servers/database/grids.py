@@ -5,7 +5,8 @@ import io
 import re
 import unicodedata
 from collections import Counter
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import date, time, timedelta
 from functools import partial
 from itertools import islice
@@ -51,7 +52,7 @@ class Reading:
     header_row: int | None = None
     date_order: str | None = None
     decimal: str | None = None
-    text_columns: list[str] = field(default_factory=list)
+    text_columns: Sequence[str] = ()
     max_bytes: int = 50_000_000
 
 

@@ -2,11 +2,12 @@
 
 from typing import Annotated
 
+import click
 from msgspec import Meta
 
 from ferrule import Server, ToolError, __version__
 from ferrule.servers import paging
-from ferrule.servers.arguments import encoding, parser, positive
+from ferrule.servers.arguments import encoding, positive, server_command
 from ferrule.servers.documents.formats import SUFFIXES, Reader
 from ferrule.servers.folder_index import FolderIndex, Passage
 from ferrule.servers.roots import Roots, explaining_os_errors, folder
@@ -14,15 +15,15 @@ from ferrule.servers.roots import Roots, explaining_os_errors, folder
 DEFAULT_MAX_BYTES = 100 * 1024 * 1024
 
 
-def create(args: list[str]) -> Server:
-    arguments = parser("documents", "Search and read the Markdown, text, HTML, PDF and DOCX files in a folder.")
-    arguments.add_argument("folder", metavar="DIR", type=folder, help="it is never changed")
-    arguments.add_argument("--encoding", type=encoding, default="utf-8", help="of text and Markdown (%(default)s)")
-    arguments.add_argument("--max-bytes", type=positive, default=DEFAULT_MAX_BYTES, help="the largest document")
-    options = arguments.parse_args(args)
-    roots = Roots([options.folder])
-    reader = Reader(roots, options.encoding, options.max_bytes)
-    index = FolderIndex(roots, SUFFIXES, reader.read, f"documents {options.encoding}")
+@server_command("documents")
+@click.argument("place", type=folder, metavar="DIR")
+@click.option("--encoding", type=encoding, default="utf-8", metavar="NAME", help="The encoding of text and Markdown.")
+@positive("--max-bytes", default=DEFAULT_MAX_BYTES, help="The largest document.")
+def create(place: str, encoding: str, max_bytes: int) -> Server:
+    """Search and read the Markdown, text, HTML, PDF and DOCX files in DIR, which is never changed."""
+    roots = Roots([place])
+    reader = Reader(roots, encoding, max_bytes)
+    index = FolderIndex(roots, SUFFIXES, reader.read, f"documents {encoding}")
     instructions = f"The documents in {roots}. Answer from search_docs, and cite the file and its page or section."
     app = Server("documents", version=__version__, instructions=instructions, lifespan=index.file.lifespan)
 

@@ -4,10 +4,11 @@ from datetime import date
 from pathlib import Path
 from typing import Annotated
 
+import click
 from msgspec import Meta
 
 from ferrule import DefinitionError, Server, ToolError
-from ferrule.servers.arguments import parser, positive
+from ferrule.servers.arguments import positive, server_command
 from ferrule.servers.git.prompts import add_prompts
 from ferrule.servers.git.repository import PLAIN_DIFF, Repository, checked_revision
 from ferrule.servers.paging import page
@@ -15,21 +16,21 @@ from ferrule.servers.paging import page
 Line = Annotated[int, Meta(ge=1)]
 
 
-def create(args: list[str]) -> Server:
-    options = parser("git", "Read a git repository: status, diff, log, show, blame and branches.")
-    options.add_argument("repo", nargs="?", default=".", type=Path, metavar="REPO", help="default: this folder")
-    options.add_argument("--write", action="store_true", help="also offer add, commit and branch")
-    options.add_argument("--timeout", type=positive, default=50, metavar="SECONDS", help="per command (%(default)s)")
-    settings = options.parse_args(args)
+@server_command("git")
+@click.argument("repo", default=".", type=Path, metavar="[REPO]")
+@click.option("--write", is_flag=True, help="Also offer add, commit and branch.")
+@positive("--timeout", default=50, metavar="SECONDS", help="How long one git command may run.")
+def create(repo: Path, write: bool, timeout: int) -> Server:
+    """Read a git repository, by default this folder's: status, diff, log, show, blame and branches."""
     try:
-        repository = Repository(settings.repo, settings.timeout)
+        repository = Repository(repo, timeout)
     except DefinitionError as error:
-        options.error(str(error))
+        raise click.UsageError(str(error)) from None
     app = Server("git", instructions=f"Serves the repository at {repository.root}. Paths start at its root.")
     _add_changes(app, repository)
     _add_history(app, repository)
     add_prompts(app, repository)
-    if settings.write:
+    if write:
         _add_writing(app, repository)
     return app
 

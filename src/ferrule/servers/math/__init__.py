@@ -4,13 +4,14 @@ import sys
 import time
 
 from ferrule import Server
-from ferrule.servers.arguments import parser
+from ferrule.servers.arguments import server_command
 from ferrule.servers.math import expressions, units
 from ferrule.version import __version__
 
 
-def create(args: list[str]) -> Server:
-    parser("math", "A calculator and a unit converter. It takes no arguments.").parse_args(args)
+@server_command("math")
+def create() -> Server:
+    """A calculator and a unit converter."""
     app = Server("math", version=__version__, instructions="Use these tools in place of doing arithmetic yourself.")
     started = time.monotonic()
 

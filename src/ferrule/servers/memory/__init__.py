@@ -5,10 +5,11 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Annotated
 
+import click
 from msgspec import Meta, Struct
 
 from ferrule import Server, ToolError, __version__
-from ferrule.servers.arguments import parser
+from ferrule.servers.arguments import server_command
 from ferrule.servers.indexed_file import IndexedFile
 from ferrule.servers.memory.graph import FORMAT, Entity, Graph, Relation
 from ferrule.servers.memory.importing import import_file
@@ -53,23 +54,25 @@ class Deletion(Struct):
     message: str
 
 
-def create(args: list[str]) -> Server:
-    arguments = parser("memory", "Remember entities, facts about them and their relations, in a SQLite file.")
-    arguments.add_argument("file", metavar="FILE", type=_path, help="created if it doesn't exist")
-    arguments.add_argument(
-        "--import", dest="source", metavar="JSONL", type=_path, help="merge in a file of npm's server-memory, once"
-    )
-    options = arguments.parse_args(args)
-    if options.source and not options.source.is_file():
-        arguments.error(f"{options.source} is not a file")
+def _path(argument: str) -> Path:
+    return Path(argument).expanduser().absolute()
 
-    file = IndexedFile(options.file, FORMAT)
+
+@server_command("memory")
+@click.argument("path", type=_path, metavar="FILE")
+@click.option("--import", "source", type=_path, metavar="JSONL", help="Merge in a file of npm's server-memory, once.")
+def create(path: Path, source: Path | None) -> Server:
+    """Remember entities, facts about them and their relations in a SQLite FILE, which is created if need be."""
+    if source and not source.is_file():
+        raise click.UsageError(f"{source} is not a file")
+
+    file = IndexedFile(path, FORMAT)
     try:
-        with explaining_os_errors(), closing(file), file.transaction(write=bool(options.source)) as tables:
-            if options.source:
-                import_file(Graph(tables), options.source)
+        with explaining_os_errors(), closing(file), file.transaction(write=bool(source)) as tables:
+            if source:
+                import_file(Graph(tables), source)
     except ToolError as error:
-        arguments.error(str(error))
+        raise click.UsageError(str(error)) from None
 
     instructions = "Memory that lasts between conversations. Search it before you answer, and record what will matter."
     app = Server("memory", version=__version__, instructions=instructions, lifespan=file.lifespan)
@@ -186,7 +189,3 @@ def _add_writing_tools(app: Server, file: IndexedFile) -> None:
 def _deletion(deleted: int, asked: int, noun: str) -> Deletion:
     rest = "" if deleted == asked else " The others weren't there."
     return Deletion(True, f"Deleted {deleted} of {asked} {noun}.{rest}")
-
-
-def _path(argument: str) -> Path:
-    return Path(argument).expanduser().absolute()

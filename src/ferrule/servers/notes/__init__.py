@@ -7,11 +7,12 @@ from datetime import datetime
 from typing import Annotated
 from urllib.parse import quote
 
+import click
 from msgspec import Meta
 
 from ferrule import Resource, ResourceNotFound, Server, ToolError, __version__
 from ferrule.search import excerpt
-from ferrule.servers.arguments import parser, positive
+from ferrule.servers.arguments import positive, server_command
 from ferrule.servers.disk import DEFAULT_MAX_BYTES, changes
 from ferrule.servers.folder_index import FolderIndex, Passage
 from ferrule.servers.notes.folder import SUFFIX, Notes
@@ -21,14 +22,19 @@ from ferrule.servers.roots import Roots, explaining_os_errors, folder
 STATS_URI = "notes://stats"
 
 
-def create(args: list[str]) -> Server:
-    arguments = parser("notes", "Keep notes as Markdown files, which people can also edit by hand.")
-    arguments.add_argument("folder", metavar="DIR", type=_new_folder, help="created if the folder above it exists")
-    arguments.add_argument("--max-bytes", type=positive, default=DEFAULT_MAX_BYTES, help="the largest note")
-    options = arguments.parse_args(args)
+def _new_folder(argument: str) -> str:
+    with suppress(OSError):  # `folder` gives the error
+        os.mkdir(os.path.expanduser(argument))
+    return folder(argument)
 
-    roots = Roots([options.folder])
-    notes = Notes(roots, options.max_bytes)
+
+@server_command("notes")
+@click.argument("place", type=_new_folder, metavar="DIR")
+@positive("--max-bytes", default=DEFAULT_MAX_BYTES, help="The largest note.")
+def create(place: str, max_bytes: int) -> Server:
+    """Keep notes as Markdown files, which people can also edit by hand. DIR is created if its parent exists."""
+    roots = Roots([place])
+    notes = Notes(roots, max_bytes)
     index = FolderIndex(roots, (SUFFIX,), lambda path: [Passage(notes.read(path), heading=notes.title(path))], "notes")
     instructions = "The user's notes. Search them before you create one, and append to a note that fits."
     app = Server("notes", version=__version__, instructions=instructions, lifespan=index.file.lifespan)
@@ -169,12 +175,6 @@ def _add_resources(app: Server, notes: Notes) -> None:
                 return notes.read(notes.find(title))
         except ToolError as error:
             raise ResourceNotFound(f"notes://note/{quote(title, safe='')}", str(error)) from error
-
-
-def _new_folder(argument: str) -> str:
-    with suppress(OSError):  # `folder` gives the error
-        os.mkdir(os.path.expanduser(argument))
-    return folder(argument)
 
 
 def _statuses(paths: dict[str, str]) -> dict[str, os.stat_result]:
