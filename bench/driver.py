@@ -14,6 +14,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
+import psutil
 
 from scripts import peers
 
@@ -173,6 +174,12 @@ class Wire:
             chunks.append(chunk)
             answered += chunk.count(b"\n")
         return chunks
+
+
+def settled_memory(process):
+    """Resident bytes, once a server has had time to load what it put off at launch."""
+    time.sleep(0.5)
+    return psutil.Process(process.pid).memory_info().rss
 
 
 def repeat(measure, seconds=SAMPLE_SECONDS):

@@ -11,9 +11,7 @@ from functools import partial
 from pathlib import Path
 from statistics import fmean, median
 
-import psutil
-
-from bench.driver import Wire, expect, repeat, running
+from bench.driver import Wire, expect, repeat, running, settled_memory
 from bench.race import Row, Target
 from scripts import peers
 
@@ -67,7 +65,7 @@ def resident(server):
             wire.ask("tools/list", {})
             _, result = call(wire, "read_file", path=str(path))
             expect(result["content"][0]["text"], "hello")
-            return psutil.Process(process.pid).memory_info().rss
+            return settled_memory(process)
 
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "hello.txt")

@@ -7,10 +7,8 @@ from dataclasses import asdict
 from functools import partial
 from statistics import fmean, median
 
-import psutil
-
 from bench import wrk
-from bench.driver import Wire, command, expect, repeat, running, serving_http
+from bench.driver import Wire, command, expect, repeat, running, serving_http, settled_memory
 from bench.programs import workload
 from bench.race import Row, Target
 
@@ -77,7 +75,7 @@ def memory(server):
         with running(command(server, "server"), light=1) as process:
             [params] = additions(1)
             check_sum(params, Wire(process).ask("tools/call", params))
-            return psutil.Process(process.pid).memory_info().rss
+            return settled_memory(process)
 
     yield measure
 

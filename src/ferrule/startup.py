@@ -1,11 +1,16 @@
-"""Importing the libraries that every launch needs, without the parts of them that only some runs use."""
+"""Importing what every launch needs first, and the rest once the host has had its answers."""
 
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
-from types import ModuleType
+from contextlib import contextmanager, suppress
+from types import LazyImportType, ModuleType
 
 CORE_LIBRARIES = ("asyncio", "msgspec.json")
+
+# What the event loop and the log run on.
+_VITAL = ("asyncio", "inspect", "linecache", "logging", "selectors", "threading", "traceback")
+
+_later: list[str] = []
 
 
 def import_lightly(*names: str) -> None:
@@ -23,6 +28,23 @@ def import_lightly(*names: str) -> None:
                 __import__(name)
     finally:
         sys.set_lazy_imports("normal")
+
+
+def import_later(*names: str) -> None:
+    """Leave these modules to `finish_imports`."""
+    _later.extend(names)
+
+
+def finish_imports() -> None:
+    """An import opens files, and a server that has run out of descriptors must still answer and log."""
+    with suppress(OSError):  # it has run out already, and whatever needs a module will try again
+        for name in (*_later, *_VITAL):
+            __import__(name)
+        for name, module in list(sys.modules.items()):
+            if name.partition(".")[0] in _VITAL:
+                for value in list(vars(module).values()):
+                    if type(value) is LazyImportType:
+                        value.resolve()
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 
 import pytest
 
+from ferrule.functions.signature import Parameter
 from ferrule.protocol.errors import DefinitionError
 from tests.functions.helpers import Context, refusal, signature
 
@@ -88,9 +89,9 @@ def test_parameters_for_prompts():
         """
 
     assert signature(review).parameters == [
-        ("code", "The source.", True, []),
-        ("tone", "How to say it.", False, ["kind", "2"]),
-        ("brief", "", False, ["true", "false"]),
+        Parameter("code", "The source.", True, []),
+        Parameter("tone", "How to say it.", False, ["kind", "2"]),
+        Parameter("brief", "", False, ["true", "false"]),
     ]
 
 

@@ -98,12 +98,11 @@ def run(target: str | None, arguments: Sequence[str], wants_help: bool, compat: 
         claim_stdio()
 
     # A file or a bundled server needs none of the client, unless a configured server may have its name.
-    file = re.fullmatch(r"(.+\.py)(?::(\w+))?", target)
     if reload:
         serve_reloading(target, arguments, watch, reach, settings)
     elif (name := target.removeprefix("bundled:")) in BUNDLED and (name != target or not is_configured()):
         _serve_bundled(name, arguments, reach, settings)
-    elif file and os.path.isfile(file[1]):
+    elif (file := re.fullmatch(r"(.+\.py)(?::(\w+))?", target)) and os.path.isfile(file[1]):
         _serve_file(file[1], file[2], arguments, reach, settings)
     else:
         _serve_any(target, arguments, reach, settings)

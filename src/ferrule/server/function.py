@@ -18,7 +18,7 @@ lazy from ferrule.calls.rounds import PARKED
 lazy from ferrule.server.runtime import Runtime
 lazy from ferrule.server.signed_state import InputRequired
 
-BecomeTask = Callable[[Call], Awaitable[None]]
+type BecomeTask = Callable[[Call], Awaitable[None]]
 
 
 class FunctionOptions(TypedDict, total=False):

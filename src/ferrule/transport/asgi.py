@@ -19,6 +19,7 @@ from ferrule.limits import Limits
 from ferrule.protocol.errors import INVALID_REQUEST, UNAVAILABLE, ProtocolError
 from ferrule.rpc.authenticator import Authenticator
 from ferrule.rpc.exchange import Exchange, HttpRefusal, Receive, Scope, Send
+from ferrule.startup import finish_imports
 from ferrule.transport.access import Access, answer_preflight
 from ferrule.transport.endpoint import Endpoint
 
@@ -50,6 +51,7 @@ class App:
         self._routes = routes
         self._endpoint: Endpoint | None = None
         self._held: Held[Endpoint] | None = None
+        finish_imports()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":

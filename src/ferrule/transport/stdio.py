@@ -11,9 +11,11 @@ from ferrule.calls import shutdown
 from ferrule.handler import Handler, opened
 from ferrule.legacy.dispatcher import DualDispatcher
 from ferrule.limits import Limits
+from ferrule.startup import finish_imports
 from ferrule.transport.pipes import Pipes
 from ferrule.transport.running import Stop
 
+_LAUNCH_SECONDS = 0.1  # by then a host has usually had its lists
 _HINT = "This is an MCP server, waiting for a client on stdin. Try it with `ferrule list`; Ctrl+C ends it."
 
 
@@ -41,6 +43,7 @@ async def serve_stdio(handler: Handler, limits: Limits, stop: Stop) -> None:
         pipes.on_line = dispatcher.receive
         pipes.on_input_end = pipes.on_output_end = stop.request
         await pipes.open(reading, writing)
+        asyncio.get_running_loop().call_later(_LAUNCH_SECONDS, finish_imports)
         await stop.event.wait()
         shutdown.began.set(stop.time)
         await dispatcher.finish(limits.shutdown_grace)
