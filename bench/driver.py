@@ -28,6 +28,9 @@ ENVELOPE = {
     "io.modelcontextprotocol/clientInfo": CLIENT_INFO,
     "io.modelcontextprotocol/clientCapabilities": {},
 }
+# Replies are read into memory that is in use already. Fresh pages would cost the driver 2 ms for each megabyte.
+_REPLIES = bytearray(b" " * 2**26)
+_ROOM = memoryview(_REPLIES)
 
 
 class WrongAnswer(Exception):
@@ -63,7 +66,7 @@ def environment(**settings):
 @contextmanager
 def running(argv, *, listening=False, stderr=None, **settings):
     process = subprocess.Popen(
-        argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=stderr, bufsize=2**20, env=environment(**settings)
+        argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=stderr, env=environment(**settings)
     )
     try:
         yield process
@@ -128,7 +131,7 @@ class Wire:
 
     def __init__(self, process):
         self._input = process.stdin.fileno()
-        self._output = process.stdout
+        self._output = process.stdout.raw
         self._identifiers = itertools.count(1)
         self._envelope = {"_meta": ENVELOPE}
 
@@ -147,33 +150,37 @@ class Wire:
         requests = {next(self._identifiers): {**params, **self._envelope} for params in all_params}
         lines = [encode(identifier, method, params) + b"\n" for identifier, params in requests.items()]
         started = time.perf_counter()
-        chunks = self._one_at_a_time(lines) if in_flight == 1 else self._overlapping(lines, in_flight)
+        end = self._one_at_a_time(lines) if in_flight == 1 else self._overlapping(lines, in_flight)
         seconds = time.perf_counter() - started
-        replies = {reply.get("id"): reply for reply in msgspec.json.Decoder().decode_lines(b"".join(chunks))}
+        replies = {reply.get("id"): reply for reply in msgspec.json.Decoder().decode_lines(_ROOM[:end])}
         expect(replies.keys(), requests.keys())
         return seconds, [result_of(replies[identifier]) for identifier in requests]
 
     def _one_at_a_time(self, lines):
-        descriptor, write, read_line = self._input, os.write, self._output.readline
-        replies = []
+        descriptor, write, read = self._input, os.write, self._read
+        end = 0
         for line in lines:
             write(descriptor, line)
-            replies.append(read_line())
-        return replies
+            end = read(end)
+            while not _REPLIES.endswith(b"\n", 0, end):
+                end = read(end)
+        return end
 
     def _overlapping(self, lines, in_flight):
-        chunks = []
-        sent = answered = 0
+        sent = answered = end = 0
         while answered < len(lines):
             if due := lines[sent : answered + in_flight]:
                 os.write(self._input, b"".join(due))
                 sent += len(due)
-            chunk = self._output.read1(2**16)
-            if not chunk:
-                raise ConnectionError("the server closed its output")
-            chunks.append(chunk)
-            answered += chunk.count(b"\n")
-        return chunks
+            start, end = end, self._read(end)
+            answered += _REPLIES.count(b"\n", start, end)
+        return end
+
+    def _read(self, start):
+        """Add to `_REPLIES`, and return where they end now."""
+        if not (size := self._output.readinto(_ROOM[start:])):
+            raise ConnectionError("the server closed its output" if start < len(_ROOM) else "the replies don't fit")
+        return start + size
 
 
 def settled_memory(process):
