@@ -134,7 +134,7 @@ def main():
         with http_server(command, port, env) as server:
             process = psutil.Process(server.pid)
             time.sleep(2)
-            with asyncio.Runner(loop_factory=system.new_event_loop) as runner:
+            with asyncio.Runner(loop_factory=system.fastest_event_loop) as runner:
                 flat = runner.run(soak(port, [process, *process.children()], options.calls))
     print(f"Every answer was right, in {time.monotonic() - started:.0f} s. Memory {'was flat' if flat else 'grew'}.")
     return int(not flat)
