@@ -8,7 +8,7 @@ from ferrule.calls.expiring import Expiring
 from ferrule.calls.parking import digest, fingerprint
 from ferrule.gateway.assembly import Assembly
 from ferrule.handler import Request, Result
-from ferrule.middleware.tasks import task_end
+from ferrule.middleware.tasks import goes_on, task_end
 from ferrule.protocol import names
 
 _POLL_SECONDS = 0.2
@@ -33,6 +33,8 @@ class Generation:
             self._questions.put(_round(request, result), True)
         elif kind == "task":
             self._tasks.put(str(result.get("taskId")), (request.look_up("tasks/get"), result))
+        elif request.method == "tasks/get" and not goes_on(result):
+            self._tasks.pop(str(result.get("taskId")))
         return result
 
     def claims(self, retry: Request) -> bool:
