@@ -7,13 +7,12 @@ import importlib
 from ferrule.collector import collector_paused
 from ferrule.startup import CORE_LIBRARIES, import_lightly
 from ferrule.version import __version__
+lazy from ferrule.cli.output import harmless
 lazy from ferrule.protocol.errors import DefinitionError, FerruleError
 
 with collector_paused():
-    import_lightly("click.core", "click.types", "click.utils", "inspect")
+    import_lightly("click.core", "click.decorators", "click.parser", "click.types", "click.utils", "inspect")
     import click
-
-    from ferrule.cli.output import harmless
 
 # Each command's module in this package, and its name there. Hosts launch `run` constantly, so a module is imported
 # only when its command is used. Keep heavy imports lazy: `--help` and completion load every module.

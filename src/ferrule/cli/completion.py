@@ -10,9 +10,9 @@ lazy import asyncio
 import click
 lazy from click.shell_completion import CompletionItem, get_completion_class
 
-from ferrule.cli.output import show
 from ferrule.config.known import BUNDLED
 lazy from ferrule.cli.listing import Item, address, offered, parameters
+lazy from ferrule.cli.output import show
 lazy from ferrule.cli.targets import Target
 lazy from ferrule.transport.child import Command
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from ferrule.cli.output import note
+lazy from ferrule.cli.output import note
 lazy from ferrule.config.known import CONFIG_VARIABLE
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]

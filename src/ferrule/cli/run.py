@@ -11,7 +11,6 @@ from ferrule.calls.mesh import Mesh
 from ferrule.cli.authentication import authentication_options, take_authenticator
 from ferrule.cli.completion import complete_target
 from ferrule.cli.options import connection_options, together, watch_option
-from ferrule.cli.output import note
 from ferrule.config.known import BUNDLED, is_configured
 from ferrule.server import loading
 from ferrule.store import open_store
@@ -19,6 +18,7 @@ from ferrule.transport.serve import serve
 from ferrule.transport.stdio import claim_stdio
 lazy from ferrule.auth import OAuth
 lazy from ferrule.cli.dev import serve_reloading
+lazy from ferrule.cli.output import note
 lazy from ferrule.cli.targets import check_fit, find
 lazy from ferrule.client.targets import connect
 lazy from ferrule.compat.running import run_program

@@ -212,4 +212,6 @@ def _normalise(text: str) -> str:
     """Clients differ in whether they escape spaces and other scripts, and in the case of the escapes."""
     if not text.isascii() or " " in text:
         text = quote(text, safe=bytes(range(33, 127)))
+    if "%" not in text:
+        return text
     return re.sub(r"%(?:[a-f][0-9a-fA-F]|[0-9A-F][a-f])", lambda escape: escape[0].upper(), text)
