@@ -55,11 +55,11 @@ def test_a_launch_loads_no_tls_and_leaves_the_settings_as_they_were():
     program = """
 from ferrule import Server
 import sys
-print({"ssl", "_ssl", "tokenize", "uvloop"} & sys.modules.keys(), sys.get_lazy_imports())
-import ssl
-print(ssl.__file__.endswith("ssl.py"))
+print({"ssl", "_ssl", "tokenize", "typing_extensions", "uvloop"} & sys.modules.keys(), sys.get_lazy_imports())
+import ssl, typing_extensions
+print(ssl.__file__.endswith("ssl.py"), typing_extensions.__name__)
 """
-    assert printed(program).splitlines() == ["set() normal", "True"]
+    assert printed(program).splitlines() == ["set() normal", "True typing_extensions"]
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,8 @@ def import_lightly(*names: str) -> None:
         return
     sys.set_lazy_imports("all")
     try:
-        with _put_off("ssl"):
+        # An import under `try` is never lazy. asyncio has one of ssl, and msgspec one of names that typing has too.
+        with _standing_in("ssl", _forwarding("ssl")), _standing_in("typing_extensions", __import__("typing")):
             for name in names:
                 __import__(name)
     finally:
@@ -37,7 +38,7 @@ def import_later(*names: str) -> None:
 
 def finish_imports() -> None:
     """An import opens files, and a server that has run out of descriptors must still answer and log."""
-    with suppress(OSError):  # it has run out already, and whatever needs a module will try again
+    with suppress(ImportError, OSError):  # whatever needs a module that failed will try again
         for name in (*_later, *_VITAL):
             __import__(name)
         for name, module in list(sys.modules.items()):
@@ -48,21 +49,26 @@ def finish_imports() -> None:
 
 
 @contextmanager
-def _put_off(name: str) -> Iterator[None]:
-    """An import under `try`, like asyncio's of ssl, is never lazy. Give it a module that forwards to the real one."""
-    stand_in = ModuleType(name)
-
-    def withdraw() -> None:
-        if sys.modules.get(name) is stand_in:
-            del sys.modules[name]
-
-    def forward(attribute: str) -> object:
-        withdraw()
-        return getattr(__import__(name), attribute)
-
-    vars(stand_in)["__getattr__"] = forward
+def _standing_in(name: str, stand_in: ModuleType) -> Iterator[None]:
     sys.modules.setdefault(name, stand_in)
     try:
         yield
     finally:
-        withdraw()
+        _withdraw(name, stand_in)
+
+
+def _withdraw(name: str, stand_in: ModuleType) -> None:
+    if sys.modules.get(name) is stand_in:
+        del sys.modules[name]
+
+
+def _forwarding(name: str) -> ModuleType:
+    """A module that imports the real one when it is first used."""
+
+    def forward(attribute: str) -> object:
+        _withdraw(name, stand_in)
+        return getattr(__import__(name), attribute)
+
+    stand_in = ModuleType(name)
+    vars(stand_in)["__getattr__"] = forward
+    return stand_in

@@ -56,7 +56,9 @@ class Output:
             shapeless = (None, list, tuple) if self._habits.standalone else (dict, list, tuple)
             if bare in (inspect.Signature.empty, Any, object, *shapeless) or _mentions_content(bare):
                 return None, False
-            field = Translator(self._scope, output=True).field(Declared("result", "result", hint), "", "")
+            field = Translator(self._scope, output=True).field(
+                Declared("result", "result", hint, msgspec.NODEFAULT), "", ""
+            )
             old_dict = self._habits.wraps_typing_dict and get_origin(bare) is dict and type(bare) is not GenericAlias
             if tuple(field.shape.kinds) != ("object",) or get_origin(bare) is UnionType or old_dict:
                 return Record([field], extra=ANYTHING, output=True), True

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterator
-from typing import Annotated, Any, Literal, NamedTuple, Never, NoExtraItems, NotRequired, Required, get_args, get_origin
+from typing import Annotated, Any, Literal, Never, NoExtraItems, NotRequired, Required, get_args, get_origin
 lazy from dataclasses import MISSING, InitVar, fields
 
 from msgspec import NODEFAULT, UNSET, Struct
@@ -14,13 +14,13 @@ from ferrule.functions.scope import signature_of
 HIDDEN = UNSET
 
 
-class Declared(NamedTuple):
+class Declared(Struct):
     """A field or parameter as the user wrote it. `name` is its keyword in the call, and `key` its name in JSON."""
 
     name: str
     key: str
     hint: Any
-    default: Any = NODEFAULT
+    default: Any
 
 
 def has_fields(cls: type) -> bool:
@@ -64,7 +64,7 @@ def _struct_fields(cls: type[Struct], hints: dict[str, Any]) -> Iterator[Declare
     if config.array_like:
         raise TypeError(f"{cls.__name__} is array_like, so its fields have no names")
     if config.tag_field is not None:
-        yield Declared("__tag__", config.tag_field, Literal[config.tag])
+        yield Declared("__tag__", config.tag_field, Literal[config.tag], NODEFAULT)
     parameters = signature_of(cls).parameters
     for name, key in zip(cls.__struct_fields__, cls.__struct_encode_fields__, strict=True):
         default = parameters[name].default

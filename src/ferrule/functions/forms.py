@@ -4,6 +4,8 @@ from enum import Enum
 from functools import lru_cache
 from typing import Any
 
+from msgspec import NODEFAULT
+
 from ferrule.functions.classes import Declared
 from ferrule.functions.hints import Translator
 from ferrule.functions.json_schema import OwnSchema
@@ -38,7 +40,7 @@ class Form:
             return
         name = f"The form {getattr(kind, '__name__', kind)}"
         try:
-            value = Translator(Scope(Form)).field(Declared("value", "value", kind), "", name)
+            value = Translator(Scope(Form)).field(Declared("value", "value", kind, NODEFAULT), "", name)
         except NameError as error:
             raise DefinitionError(f"{name}: {error}.") from error
         if kind is None:

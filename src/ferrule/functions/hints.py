@@ -99,7 +99,7 @@ class Translator:
                 _known[key, self.output] = shape
 
     def _field(self, declared: Declared, description: str) -> Field:
-        name, key, hint, default = declared
+        name, key, hint, default = declared.name, declared.key, declared.hint, declared.default
         hint, fill = self.scope.resolve(hint), None
         if constraints.is_pydantic_field(default):
             hint, default = Annotated[hint, default], NODEFAULT

@@ -127,7 +127,7 @@ class Signature:
 
     def _translate_arguments(self) -> Record:
         if self._own_input is not None:
-            fields = [Field(name, name, ANYTHING, default is NODEFAULT) for name, _, _, default in self._declared]
+            fields = [Field(each.name, each.name, ANYTHING, each.default is NODEFAULT) for each in self._declared]
             return Record(fields, extra=ANYTHING if self._takes_any_name else None)
         translator, owner = Translator(self._scope), f"{self.name}()"
         fields = [translator.field(each, self._documented.get(each.name, ""), owner) for each in self._declared]
@@ -149,7 +149,7 @@ class Signature:
             return None
         hint = returns if len(members) == len(everything) else typing.Union[tuple(members)]  # noqa: UP007
         translator = Translator(self._scope, output=True)
-        shape = translator.field(Declared("return", "return", hint), "", f"{self.name}()").shape
+        shape = translator.field(Declared("return", "return", hint, NODEFAULT), "", f"{self.name}()").shape
         translator.remember()
         return shape
 

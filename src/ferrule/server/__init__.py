@@ -8,4 +8,4 @@ with collector_paused():
     import ferrule.server.app  # noqa: F401  (most of what a launch loads)
 
 # Calls need these, and a list doesn't.
-import_later("ferrule.functions.results", "ferrule.server.signed_state")
+import_later("queue", "ferrule.calls.lingering", "ferrule.functions.results", "ferrule.server.signed_state")

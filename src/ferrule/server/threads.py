@@ -2,14 +2,15 @@
 
 import asyncio
 import contextvars
-import queue
 import threading
 from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
+lazy import queue
 
-from ferrule.calls import lingering
+lazy from ferrule.calls import lingering
 
 
 class Job:
@@ -34,12 +35,15 @@ class Threads:
         self._size = size
         self._loop = asyncio.get_running_loop()
         self._slots = asyncio.Semaphore(size)
-        self._queue: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
         self._running: set[asyncio.Future[None]] = set()
         self._idle = 0
         self._done: deque[Job] = deque()
         self._collecting = False
         self._local = threading.local()
+
+    @cached_property
+    def _queue(self) -> queue.SimpleQueue[Job | None]:
+        return queue.SimpleQueue()
 
     async def run(self, function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
         await self._slots.acquire()
@@ -47,7 +51,7 @@ class Threads:
             self._idle -= 1
         else:
             try:
-                threading.Thread(target=self._work, name="ferrule-function", daemon=True).start()
+                threading.Thread(target=self._work, args=[self._queue], name="ferrule-function", daemon=True).start()
             except RuntimeError:
                 self._slots.release()
                 raise
@@ -60,8 +64,8 @@ class Threads:
             raise job.error
         return job.value
 
-    def _work(self) -> None:
-        while (job := self._queue.get()) is not None:
+    def _work(self, jobs: queue.SimpleQueue[Job | None]) -> None:
+        while (job := jobs.get()) is not None:
             self._local.job = job
             try:
                 job.value = job.context.run(job.function, **job.arguments)

@@ -2,11 +2,11 @@
 
 import asyncio
 import os
-import queue
 import threading
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+lazy import queue
 
 from ferrule import system
 from ferrule.limits import Limits
