@@ -48,7 +48,7 @@ def serve(
         if workers != 1:
             raise DefinitionError("Workers share a port, and stdio has none. Give a port, or leave workers out.")
         claim_stdio()
-        # Importing uvloop costs more than it saves in a thousand calls, and most stdio servers get far fewer.
+        # uvloop, with all that it imports, would slow every launch, and one pipe gains little from it.
         run(partial(serve_stdio, handler, limits), limits.shutdown_grace, asyncio.new_event_loop)
         return
     if transport not in (None, *_HTTP_NAMES):
