@@ -12,7 +12,6 @@ from ferrule.cli.authentication import authentication_options, take_authenticato
 from ferrule.cli.completion import complete_target
 from ferrule.cli.options import connection_options, together, watch_option
 from ferrule.config.known import BUNDLED, is_configured
-from ferrule.server import loading
 from ferrule.store import open_store
 from ferrule.transport.serve import serve
 from ferrule.transport.stdio import claim_stdio
@@ -23,6 +22,7 @@ lazy from ferrule.cli.targets import check_fit, find
 lazy from ferrule.client.targets import connect
 lazy from ferrule.compat.running import run_program
 lazy from ferrule.config.targets import Bundled, PythonFile
+lazy from ferrule.server import loading
 
 # They arrive under the names that `serve` gives them. Pass them through `listening`.
 listening_options = together(

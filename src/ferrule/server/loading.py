@@ -68,7 +68,7 @@ def is_loopback(host: str) -> bool:
 def load_bundled(name: str, arguments: Sequence[str] = ()) -> Server:
     with collector_paused():
         module = importlib.import_module(BUNDLED[name])
-    server: Server = module.create(list(arguments))
+    server: Server = module.create(arguments)
     return server
 
 

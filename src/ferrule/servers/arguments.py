@@ -1,6 +1,6 @@
 """The command-line arguments of a bundled server."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import click
@@ -8,7 +8,7 @@ import click
 from ferrule import DefinitionError, Server, ToolError
 lazy from ferrule.servers.editing import check_encoding
 
-Create = Callable[[list[str]], Server]
+Create = Callable[[Sequence[str]], Server]
 
 
 def server_command(name: str) -> Callable[[Callable[..., Server]], Create]:
@@ -17,7 +17,7 @@ def server_command(name: str) -> Callable[[Callable[..., Server]], Create]:
     def decorate(function: Callable[..., Server]) -> Create:
         command = click.command(name)(function)
 
-        def create(args: list[str]) -> Server:
+        def create(args: Sequence[str]) -> Server:
             context = click.Context(
                 command,
                 info_name=f"ferrule run {name}",
@@ -27,7 +27,7 @@ def server_command(name: str) -> Callable[[Callable[..., Server]], Create]:
             )
             try:
                 with context:
-                    command.parse_args(context, list(args))
+                    command.parse_args(context, list(args))  # click empties the list
                     server: Server = command.invoke(context)
             except click.UsageError as error:
                 raise DefinitionError(f"{error.format_message()}\n{context.get_usage()}") from None

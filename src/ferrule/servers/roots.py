@@ -52,7 +52,7 @@ class Roots:
         """Made at the first call, since pathlib would add 3 ms to every launch."""
         return [Path(name) for name in self._names]
 
-    @property
+    @cached_property
     def first(self) -> Path:
         return self.folders[0]
 
